@@ -18,7 +18,7 @@ use crate::{etcd::EtcdOptions, members::InventoryOption};
 /// How to reach the host cluster.
 #[derive(Args, Clone, Debug)]
 pub struct HostOptions {
-    /// The host cluster's kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount]
+    /// The host cluster's kubeconfig [default: $KUBECONFIG, the pod's ServiceAccount, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use

@@ -201,7 +201,7 @@ fn summary(status: &FederatedHpaStatus) -> &str {
     match notable {
         Some(notable) => &notable.reason,
         None if proposals.any(|it| it.failure.is_some()) => "MetricFailing",
-        None => stabilized().map_or("AsPlanned", |it| &it.reason),
+        None => (not_ready.or_else(stabilized)).map_or("AsPlanned", |it| &it.reason),
     }
 }
 
@@ -268,5 +268,27 @@ fn list(items: impl Iterator<Item = String>) -> String {
         "<none>".into()
     } else {
         items.join(",")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fedhpa_core::api::Condition;
+
+    use super::*;
+
+    #[test]
+    fn an_autoscaler_that_is_not_ready_is_never_shown_as_planned() {
+        for (is_ready, reason, shown) in [
+            (true, "AutoscalerReady", "AsPlanned"),
+            (false, "TooFewMembers", "TooFewMembers"),
+            (false, "MemberHPAFailed", "MemberHPAFailed"),
+        ] {
+            let status = FederatedHpaStatus {
+                conditions: vec![Condition::new("Ready", is_ready, reason, "")],
+                ..FederatedHpaStatus::default()
+            };
+            assert_eq!(summary(&status), shown);
+        }
     }
 }
