@@ -11,12 +11,15 @@ use tokio::time::Instant;
 /// An autoscaler's first reading may reuse the response to a request that another autoscaler
 /// started up to this much earlier.
 const HEAD_START: Duration = Duration::from_millis(100);
+/// The number of moments in a sync period at which rounds begin. Namespaces that share a moment
+/// cost less CPU than each would alone, because the thread wakes once and its caches are warm.
+const PHASES: u128 = 16;
 
 /// The start of the next round. The autoscalers of one namespace share their rounds, and so their
 /// requests. Different namespaces are spread over the period.
 pub fn next_round(namespace: &str, started: Instant, period: Duration, now: Instant) -> Instant {
     let period = period.as_nanos();
-    let phase = u128::from(stable_hash([namespace])) % period;
+    let phase = u128::from(stable_hash([namespace])) % PHASES * period / PHASES;
     let into_round = ((now - started).as_nanos() + phase) % period;
     now + Duration::from_nanos_u128(period - into_round)
 }
