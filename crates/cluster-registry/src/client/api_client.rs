@@ -69,7 +69,8 @@ struct Call<'a> {
     method: Method,
     path: &'a Path,
     content_type: &'static str,
-    body: Bytes,
+    /// The body is encoded only when the request is sent, because thousands may wait in the queue.
+    encode_body: &'a (dyn Fn() -> serde_json::Result<Vec<u8>> + Sync),
     max_reply_bytes: usize,
 }
 
@@ -84,7 +85,7 @@ impl<'a> Call<'a> {
             method: Method::GET,
             path,
             content_type: "application/json",
-            body: Bytes::new(),
+            encode_body: &|| Ok(Vec::new()),
             max_reply_bytes: MAX_REPLY_BYTES,
         }
     }
@@ -95,7 +96,7 @@ impl<'a> Call<'a> {
             .uri(self.path.as_str())
             .header(header::ACCEPT, "application/json, */*")
             .header(header::CONTENT_TYPE, self.content_type)
-            .body(Body::from(self.body.clone()))
+            .body(Body::from((self.encode_body)()?))
             .map_err(|error| RequestError::transport(&error))
     }
 }
@@ -239,7 +240,7 @@ impl ApiClient {
         class: RequestClass,
         method: Method,
         path: &Path,
-        body: &impl Serialize,
+        body: &(impl Serialize + Sync),
         allowed: impl Fn() -> bool,
     ) -> Result<Bytes, RequestError> {
         let path = if method == Method::DELETE {
@@ -249,7 +250,7 @@ impl ApiClient {
         };
         let call = Call {
             method,
-            body: encode(body)?,
+            encode_body: &|| serde_json::to_vec(body),
             ..Call::get(class, &path)
         };
         self.call(call, allowed).await
@@ -260,7 +261,7 @@ impl ApiClient {
         &self,
         path: &Path,
         patch: Patch,
-        body: &impl Serialize,
+        body: &(impl Serialize + Sync),
         allowed: impl Fn() -> bool,
     ) -> Result<Bytes, RequestError> {
         let path = self.for_writing(path);
@@ -272,7 +273,7 @@ impl ApiClient {
         let call = Call {
             method: Method::PATCH,
             content_type,
-            body: encode(body)?,
+            encode_body: &|| serde_json::to_vec(body),
             ..Call::get(RequestClass::Write, &path)
         };
         self.call(call, allowed).await
@@ -344,11 +345,6 @@ impl ApiClient {
     pub(crate) fn count_silent_watch(&self) {
         self.0.throttle.count_silent_watch();
     }
-}
-
-/// The spare capacity is freed, because a request may wait in a long queue.
-fn encode(body: &impl Serialize) -> serde_json::Result<Bytes> {
-    Ok(serde_json::to_vec(body)?.into_boxed_slice().into())
 }
 
 fn connect(mut config: kube::Config, options: &ClientOptions) -> Result<Pools, RequestError> {

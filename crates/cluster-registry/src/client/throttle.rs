@@ -9,7 +9,7 @@ use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 use super::{
@@ -118,7 +118,8 @@ impl Throttle {
                 sleep_until(pause.until).await;
                 continue;
             }
-            let result = timeout(deadline.saturating_duration_since(started), send()).await;
+            // The future is boxed, so that a request takes little memory while it is queued.
+            let result = Box::pin(timeout_at(deadline, send())).await;
             let outcome = match &result {
                 Ok(Ok(_)) => Outcome::Success,
                 Ok(Err(_)) => Outcome::Error,

@@ -93,7 +93,7 @@ impl StateStore for EtcdStateStore {
     ) -> BoxFuture<'a, Result<Option<Receipt>>> {
         let key = self.key(&object.key, &object.uid);
         Box::pin(async move {
-            if let Some(mut checkpoint) = save.checkpoint {
+            if let Some(mut checkpoint) = save.checkpoint.map(|it| it.to_json()) {
                 if let Some(host) = term.host_id() {
                     checkpoint["host"] = host.into();
                 }

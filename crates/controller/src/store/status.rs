@@ -10,14 +10,12 @@ use fedhpa_cluster_registry::{ApiClient, Patch, Path, RequestClass, RequestError
 use fedhpa_core::{
     api::{Condition, FederatedHpaStatus},
     reconciler::Save,
+    state::checkpoint::CheckpointToSave,
     text::stable_hash,
 };
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, json, value::RawValue};
 
 use super::interface::{ObjectId, Receipt, StateStore};
 use crate::{cached::AutoscalerCache, host::Meta, leadership::Term};
@@ -36,6 +34,14 @@ struct Object<'a> {
     metadata: Meta,
     #[serde(borrow)]
     status: Option<&'a RawValue>,
+}
+
+#[derive(Serialize)]
+struct StatusWithMemory<'a> {
+    #[serde(flatten)]
+    status: &'a FederatedHpaStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory: Option<&'a CheckpointToSave>,
 }
 
 /// One step of a JSON patch.
@@ -72,13 +78,11 @@ impl StateStore for StatusStore {
         previous: Option<Receipt>,
         term: &'a Term,
     ) -> BoxFuture<'a, Result<Option<Receipt>>> {
-        // Thousands of saves can be queued, and a status is far smaller as text than as a tree.
-        let status = to_raw_value(&FederatedHpaStatus {
-            memory: save.checkpoint,
-            ..Arc::unwrap_or_clone(save.status)
-        });
         Box::pin(async move {
-            let status = status?;
+            let status = StatusWithMemory {
+                status: &save.status,
+                memory: save.checkpoint.as_ref(),
+            };
             let version = match &previous {
                 Some(previous) => previous.resource_version.clone(),
                 None => {
@@ -138,7 +142,7 @@ impl StatusStore {
         &self,
         object: &ObjectId,
         resource_version: &str,
-        status: &RawValue,
+        status: &StatusWithMemory<'_>,
         term: &Term,
     ) -> Result<Receipt, RequestError> {
         let patch = (

@@ -24,7 +24,7 @@ use crate::{
     report::differs_notably,
     state::{
         Checkpoint, ScalerState,
-        checkpoint::{self, LoadedState},
+        checkpoint::{self, CheckpointToSave, LoadedState},
     },
 };
 
@@ -236,7 +236,11 @@ fn start_save(writer: &mut StateWriter, may_lag: bool, now: Instant) -> Box<Save
     let has_state = **state != Checkpoint::default();
     Box::new(Save {
         status: status.clone(),
-        checkpoint: has_state.then(|| checkpoint::save(state, *saved_at, may_lag)),
+        checkpoint: has_state.then(|| CheckpointToSave {
+            checkpoint: state.clone(),
+            saved_at: *saved_at,
+            may_lag,
+        }),
         previous,
     })
 }

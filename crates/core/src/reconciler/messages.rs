@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Instant};
 
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::{
     api::{FederatedHpaStatus, LoadHistorySpec},
@@ -11,6 +10,7 @@ use crate::{
     observation::Observation,
     policy::{InvalidSpec, Policy},
     report::KubernetesEvent,
+    state::checkpoint::CheckpointToSave,
 };
 
 /// One moment on two clocks. Decisions use the wall clock, because their times are stored and
@@ -116,7 +116,7 @@ pub struct Save {
     /// The status, without its field `memory`. The checkpoint is passed separately.
     pub status: Arc<FederatedHpaStatus>,
     /// The state that a new leader needs. It is `None` before the first decision.
-    pub checkpoint: Option<Value>,
+    pub checkpoint: Option<CheckpointToSave>,
     /// The status that this store is known to hold. It is `None` after a failed write, which the
     /// store may or may not have applied.
     pub previous: Option<Arc<FederatedHpaStatus>>,

@@ -3,8 +3,10 @@
 //! With an external etcd there are two copies: the one in etcd is written before any member is
 //! scaled, and the one in the status follows when the host allows.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Activity, Checkpoint, MemberRecord, Presence, ScalerState, UnreadableCheckpoint};
@@ -15,6 +17,32 @@ struct Stamp {
     saved_at: Timestamp,
     /// Members may have been scaled from a later checkpoint than this copy.
     may_lag: bool,
+}
+
+/// A checkpoint on its way to a store. It shares the reconciler's memory until it is serialized,
+/// because thousands of saves can wait at once.
+#[derive(Debug)]
+pub struct CheckpointToSave {
+    pub(crate) checkpoint: Arc<Checkpoint>,
+    pub(crate) saved_at: Timestamp,
+    pub(crate) may_lag: bool,
+}
+
+impl CheckpointToSave {
+    pub fn to_json(&self) -> Value {
+        let mut value = self.checkpoint.to_json();
+        value["savedAt"] = self.saved_at.to_string().into();
+        if self.may_lag {
+            value["mayLag"] = true.into();
+        }
+        value
+    }
+}
+
+impl Serialize for CheckpointToSave {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_json().serialize(serializer)
+    }
 }
 
 /// What a new leader starts from.
@@ -31,15 +59,6 @@ pub struct LoadedState {
 pub fn next_saved_at(previous: Timestamp, now: Timestamp) -> Timestamp {
     let next = previous.checked_add(SignedDuration::from_millis(1));
     next.unwrap_or(previous).max(now)
-}
-
-pub(crate) fn save(stored: &Checkpoint, saved_at: Timestamp, may_lag: bool) -> Value {
-    let mut value = stored.to_json();
-    value["savedAt"] = saved_at.to_string().into();
-    if may_lag {
-        value["mayLag"] = true.into();
-    }
-    value
 }
 
 /// Takes the newer copy, and etcd's on a tie.
@@ -102,11 +121,12 @@ mod tests {
             "members": {"eu": {"seen": total, "asked": total, "home": total}},
             "activity": {"inactiveSince": at(0)},
         });
-        save(
-            &ScalerState::restore(&state).unwrap().checkpoint,
-            at(second),
+        let to_save = CheckpointToSave {
+            checkpoint: Arc::new(ScalerState::restore(&state).unwrap().checkpoint),
+            saved_at: at(second),
             may_lag,
-        )
+        };
+        to_save.to_json()
     }
 
     #[test]

@@ -138,8 +138,8 @@ impl Driven {
     }
 }
 
-fn checkpoint(save: &Save) -> &Value {
-    save.checkpoint.as_ref().unwrap()
+fn checkpoint(save: &Save) -> Value {
+    save.checkpoint.as_ref().unwrap().to_json()
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Store {
     fn apply(&mut self, save: Save) {
         self.had_late_write = false;
         self.status = FederatedHpaStatus {
-            memory: save.checkpoint,
+            memory: save.checkpoint.map(|it| it.to_json()),
             ..FederatedHpaStatus::clone(&save.status)
         };
     }
