@@ -223,6 +223,11 @@ impl ScaleWrites {
             dropped_failure |= !matters && target.failed.is_some();
             matters
         });
+        // An emptied map keeps its last node, which would take 1 KiB for each idle autoscaler.
+        if self.targets.is_empty() {
+            self.targets = BTreeMap::new();
+            self.batches.shrink_to_fit();
+        }
         dropped_failure
     }
 }
