@@ -126,8 +126,7 @@ async fn the_switch_and_the_way_back_never_cut_a_member_or_leave_it_without_an_h
     shop.stays([10, 3, 2]).await?;
     run(&shop, "release shop", &MEMBERS).await?.succeeded()?;
 
-    let changes = changes.take()?.concat();
-    assert!(changes.iter().all(|it| it.to > it.from), "{changes:?}");
+    changes.had_no_cut()?;
     Ok(always_had_an_hpa(&hpas)?)
 }
 

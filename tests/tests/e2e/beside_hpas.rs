@@ -1,7 +1,7 @@
 //! A second sandbox, whose members run Kubernetes' own HPA controller and have joined with
 //! `--member-hpa`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fedhpa_sandbox::{
     CONTROLLER_NAMESPACE, ClusterOptions, Controller, History, Sandbox, eventually_eq,
 };
@@ -77,6 +77,21 @@ pub struct Change {
     pub to: i64,
 }
 
+/// The changes in one member that took replicas away.
+///
+/// After a conflict, Kubernetes' HPA writes the count that it has already computed. Its scale-up can
+/// therefore replace a higher one of fedhpa's, and is then compared with the count before that.
+pub fn cuts(changes: &[Change]) -> Vec<Change> {
+    let is_cut = |(index, change): &(usize, &Change)| {
+        let earlier = changes[..*index].iter().rev();
+        let raises = earlier.take_while(|it| !it.by_hpa && it.to > it.from);
+        let is_late_raise = change.by_hpa && raises.last().is_some_and(|it| it.from < change.to);
+        change.to < change.from && !is_late_raise
+    };
+    let cuts = changes.iter().enumerate().filter(is_cut);
+    cuts.map(|(_, change)| *change).collect()
+}
+
 /// Every version of the Deployment in each member.
 pub struct Changes(Vec<History>);
 
@@ -104,6 +119,13 @@ impl Changes {
                 .collect())
         };
         self.0.iter().map(of_member).collect()
+    }
+
+    /// Checks that no member has lost replicas since the recording began.
+    pub fn had_no_cut(self) -> Result<()> {
+        let changes = self.take()?;
+        ensure!(changes.iter().all(|it| cuts(it).is_empty()), "{changes:?}");
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use crate::{
-    beside_hpas::{HPA, hpa, own_controller},
+    beside_hpas::{HPA, cuts, hpa, own_controller},
     rig::Rig,
     support::{FAST, PERIOD, Shop, on_cpu, on_queue, with},
 };
@@ -48,8 +48,7 @@ async fn members_grow_without_the_controller_and_do_not_dip_when_it_returns() ->
     shop.settles_on([5, 2, 2]).await?;
     controller.restart().await?;
     shop.settles_on([6, 2, 2]).await?;
-    let changes = changes.take()?.concat();
-    assert!(changes.iter().all(|it| it.to > it.from), "{changes:?}");
+    changes.had_no_cut()?;
 
     shop.set_load([100, 100, 100]);
     shop.reaches([2, 2, 2]).await?;
@@ -102,7 +101,7 @@ async fn waves_of_load_cause_no_write_that_the_other_side_undoes() -> TestResult
             all.len()
         );
         ensure!(
-            all.iter().all(|it| !it.by_hpa || it.to > it.from),
+            changes.iter().flat_map(|it| cuts(it)).all(|it| !it.by_hpa),
             "an HPA has cut: {changes:?}"
         );
         // On a busy machine, the first of two changes can be recorded late.

@@ -225,6 +225,8 @@ pub(crate) struct Recent {
     pub had_shortfall: bool,
     /// How long the member's pods took to start, when it last had Ready ones.
     pub startup_time: Option<SignedDuration>,
+    /// The member's replicas before fedhpa's latest scale-ups, and the time of the last of those.
+    pub raised_from: Option<(i32, Timestamp)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Deserialize, Serialize)]

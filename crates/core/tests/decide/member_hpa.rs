@@ -136,6 +136,56 @@ fn the_maximum_is_raised_before_a_member_is_scaled_beyond_it() {
     assert_eq!(maximums(&fleet).iter().sum::<i32>(), 30);
 }
 
+/// Raises the first member's load, and returns its replicas once fedhpa has scaled it up.
+fn raise_first_member(fleet: &mut Fleet, load: i64) -> i32 {
+    let before = fleet.replicas()[0];
+    fleet.load(&[load, 100, 100]);
+    let mut seconds = 0..60;
+    while fleet.run(1).replicas()[0] == before {
+        seconds.next().expect("fedhpa scales up within a minute");
+    }
+    fleet.replicas()[0]
+}
+
+#[test]
+fn a_scale_up_of_the_hpa_that_lands_after_fedhpas_is_corrected_and_is_no_rival() {
+    let mut fleet = Fleet::new(covered(at_once(json!({"maxReplicas": 90}))), &[2, 2, 2]);
+    fleet.run(60);
+    for load in [300, 500, 700, 900] {
+        let raised = raise_first_member(&mut fleet, load);
+        fleet.members[0].scale(raised - 1, "kube-controller-manager");
+        assert_eq!(fleet.run(2).replicas()[0], raised, "at {load}");
+        assert_eq!(fleet.run(60).reason("Ready"), "AutoscalerReady");
+    }
+}
+
+#[test]
+fn a_writer_that_keeps_lowering_a_scale_up_is_still_a_rival() {
+    // The first count passes for the HPA's once. The second is no scale-up, so it never does.
+    for (count, writes) in [(5, 4), (2, 3)] {
+        let mut fleet = Fleet::new(covered(at_once(json!({}))), &[2, 2, 2]);
+        assert_eq!(raise_first_member(fleet.run(60), 400), 8);
+        for _ in 0..writes {
+            assert_eq!(fleet.reason("Ready"), "AutoscalerReady", "{count}");
+            fleet.members[0].scale(count, "argocd-controller");
+            fleet.run(2);
+        }
+        assert_eq!(fleet.reason("ReplicasContested"), "RivalWriter", "{count}");
+    }
+}
+
+#[test]
+fn a_lower_count_long_after_a_scale_up_is_a_rivals() {
+    let mut fleet = Fleet::new(covered(at_once(json!({"maxReplicas": 90}))), &[2, 2, 2]);
+    fleet.run(60);
+    for load in [300, 500, 700] {
+        let raised = raise_first_member(&mut fleet, load);
+        fleet.run(30).members[0].scale(raised - 1, "kubectl");
+        fleet.run(30);
+    }
+    assert_eq!(fleet.reason("ReplicasContested"), "RivalWriter");
+}
+
 #[test]
 fn an_hpa_that_cannot_be_changed_limits_its_member_and_is_reported() {
     let mut fleet = Fleet::new(covered(json!({})), &[4, 4, 4]);

@@ -1,6 +1,8 @@
 //! Follows the HPAs in each member: whether fedhpa may keep its own there, what that one has added,
 //! and which others scale the same workload.
 
+use jiff::Timestamp;
+
 use super::Member;
 use crate::{
     api::Mode,
@@ -57,16 +59,35 @@ impl Member<'_> {
 
     /// Whether the member HPA may have raised the replicas since the last evaluation. The field
     /// manager is no proof either way, because distributions give the HPA controller other names.
+    ///
+    /// After a conflict, the HPA controller writes the count that it has already computed. If fedhpa
+    /// has just raised the member further, the HPA's scale-up therefore arrives as a lower count.
     pub fn raised_by_hpa(&self, policy: &Policy) -> bool {
         let (Some(observed), Some(bounds)) = (self.observed, self.hpa_bounds()) else {
             return false;
         };
-        let before = observed.written.unwrap_or(self.record.observed);
-        let is_own_write = self.last_written_by_us();
-        before < observed.replicas
+        let expected = observed.written.unwrap_or(self.record.observed);
+        let raised_from = self.record.recent.raised_from;
+        let read_by_hpa = raised_from.map_or(expected, |(from, _)| from.min(expected));
+        observed.replicas != expected
+            && read_by_hpa < observed.replicas
             && observed.replicas <= bounds.max
-            && !is_own_write
+            && !self.last_written_by_us()
             && self.hpa_can_scale(policy)
+    }
+
+    /// Remembers the count from which fedhpa scales this member up. Another writer's count replaces
+    /// the earlier ones, so a rival that keeps writing the same count passes for the HPA only once.
+    pub fn remember_raise(&mut self, now: Timestamp) {
+        let earlier = (self.record.recent.raised_from).filter(|_| self.last_written_by_us());
+        let from = earlier.map_or(self.replicas(), |(from, _)| from.min(self.replicas()));
+        self.record.recent.raised_from = Some((from, now));
+    }
+
+    /// Forgets a scale-up that is too old to have crossed with one of the member HPA.
+    pub(super) fn forget_old_raise(&mut self, policy: &Policy, now: Timestamp) {
+        let longest = policy.settings.request_timeout * 2;
+        (self.record.recent.raised_from).take_if(|(_, at)| now.duration_since(*at) >= longest);
     }
 
     pub(super) fn name_other_hpas(&mut self) {

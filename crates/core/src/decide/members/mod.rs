@@ -444,6 +444,7 @@ impl<'a> FleetState<'a> {
                 .observed
                 .is_some_and(|observed| observed.written.is_some());
             (member.record.in_flight).expire(succeeded, &policy.settings, timers);
+            member.forget_old_raise(policy, timers.now);
             if member.is_on_hold() {
                 let record = &mut member.record;
                 (record.rival, record.full_since, record.cap) = (None, None, None);

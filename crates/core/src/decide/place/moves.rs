@@ -84,6 +84,9 @@ pub(super) fn step(
         let growth = to > member.record.desired.max(from);
         if to != from && (growth || !correction_must_wait(policy, member, timers)) {
             member.record.in_flight.record(from, to, timers.now);
+            if to > from && member.hpa_can_scale(policy) {
+                member.remember_raise(timers.now);
+            }
             let target = WriteTarget::Member(member.name.clone());
             writes.push(Write {
                 target,
