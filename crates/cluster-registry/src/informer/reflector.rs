@@ -150,13 +150,17 @@ impl<S: Store> Reflector<S> {
             (self.interrupted, self.went_silent) = (None, false);
         }
         let period = self.client.options().period;
+        // A watch that ends on time and is renewed does not restart this clock.
+        let mut unbroken_since = Instant::now();
         loop {
-            let (started, lifetime) = (Instant::now(), period.mul_f64(9.0 + fastrand::f64()));
+            let lifetime = period.mul_f64(9.0 + fastrand::f64());
             // A server that ends every watch at once must not cause a busy loop.
             let min_interval = sleep(FIRST_RETRY);
             match self.watch(path, lifetime.as_secs().max(2), true).await {
                 // Long connections break in normal operation.
-                Err(RequestError::Transport(_)) if started.elapsed() > period => {}
+                Err(RequestError::Transport(_)) if unbroken_since.elapsed() > period => {
+                    unbroken_since = Instant::now();
+                }
                 outcome => outcome?,
             }
             if self.admission.has_room_for_refused() {

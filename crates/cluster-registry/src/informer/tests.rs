@@ -291,6 +291,17 @@ async fn a_watch_that_breaks_after_working_for_a_period_resumes_and_is_no_failur
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_watch_that_breaks_just_after_its_renewal_is_a_failure_only_the_second_time() {
+    let (mut fixture, watch) = Fixture::watching(&["a"]).await;
+    sleep(PERIOD * 9).await;
+    drop(watch);
+    fixture.watch_from("10").await.reset().await;
+    assert_eq!(fixture.informer.freshness(), Freshness::Fresh);
+    fixture.watch_from("10").await.reset().await;
+    assert!(matches!(fixture.error(), Some(RequestError::Transport(_))));
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_a_silent_watch_the_copy_is_trusted_only_once_another_has_ended() {
     let (mut fixture, _silent) = Fixture::watching(&["a"]).await;
     let test_watch = fixture.watch_from("10").await;
