@@ -22,6 +22,8 @@ cargo build --workspace --all-targets --locked "${profile[@]}"
 wait "$tools"
 # Most tests wait for clusters rather than compute.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-6}
+# Dozens of Go servers run at once, and with several threads each they waste CPU on waking them.
+export GOMAXPROCS=${GOMAXPROCS:-1}
 (($#)) && exec cargo test --workspace --locked "$@"
 
 # The simulator only computes, so it gets the CPU that the other tests leave while they wait.

@@ -107,7 +107,15 @@ impl Api {
         request.headers_mut().insert(header::USER_AGENT, agent);
         let client = self.client.clone();
         let reply: Result<String> = runtime::spawn(async move {
-            match tokio::time::timeout(REQUEST_TIMEOUT, client.request_text(request)).await? {
+            let attempt =
+                || tokio::time::timeout(REQUEST_TIMEOUT, client.request_text(request.clone()));
+            let mut reply = attempt().await?;
+            // The server and kube's pool both end a connection after 90 idle seconds, so the server
+            // may close one just as the pool uses it again.
+            if matches!(reply, Err(kube::Error::Service(_))) {
+                reply = attempt().await?;
+            }
+            match reply {
                 Err(kube::Error::Api(status)) => Err(ApiError {
                     code: status.code,
                     message: status.message,
@@ -127,11 +135,7 @@ impl Api {
         kind: &str,
         namespace: &str,
     ) -> Result<String> {
-        let lookup = || {
-            let resources = self.resources.lock();
-            let resource = resources.iter().find(|it| it.is(api_version, kind));
-            resource.map(|resource| resource.path(namespace))
-        };
+        let lookup = || self.known_collection(api_version, kind, namespace);
         if let Some(path) = lookup() {
             return Ok(path);
         }
@@ -142,6 +146,18 @@ impl Api {
                 lookup().context("not in discovery")
             })
             .await
+    }
+
+    /// Like [`collection`](Self::collection), but only from the last discovery.
+    pub fn known_collection(
+        &self,
+        api_version: Option<&str>,
+        kind: &str,
+        namespace: &str,
+    ) -> Option<String> {
+        let resources = self.resources.lock();
+        let resource = resources.iter().find(|it| it.is(api_version, kind));
+        resource.map(|resource| resource.path(namespace))
     }
 
     async fn discover(&self) -> Result<Vec<Resource>> {

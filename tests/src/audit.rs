@@ -1,9 +1,14 @@
 //! What fedhpa asked of a cluster, read from the API server's audit log.
 
-use std::{fs, path::Path};
+use std::{
+    fs::File,
+    io::{self, Seek, SeekFrom},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{controller::CONTROLLER_NAMESPACE, credentials::FEDHPA_USER};
@@ -47,31 +52,59 @@ pub fn policy() -> Value {
     })
 }
 
-pub fn read(log: &Path) -> Result<Vec<AuditEvent>> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let mut events = Vec::new();
-    let log = fs::read_to_string(log)?;
-    // The last line may be half written.
-    for line in log.split_inclusive('\n').filter(|it| it.ends_with('\n')) {
-        let entry: Value = serde_json::from_str(line)?;
-        // A watch is logged at its start and at its end.
-        if entry["verb"] == "watch" && entry["stage"] != "ResponseStarted" {
-            continue;
-        }
-        let object = &entry["objectRef"];
-        events.push(AuditEvent {
-            user: text(&entry["user"]["username"]),
-            user_agent: text(&entry["userAgent"]),
-            verb: text(&entry["verb"]),
-            group: text(&object["apiGroup"]),
-            resource: text(&object["resource"]),
-            subresource: text(&object["subresource"]),
-            namespace: text(&object["namespace"]),
-            name: text(&object["name"]),
-            uri: text(&entry["requestURI"]),
-            code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
-            time: text(&entry["requestReceivedTimestamp"]).parse()?,
-        });
+/// One cluster's audit log. Tests poll it and it grows to megabytes, so each line is parsed once.
+pub struct AuditLog {
+    path: PathBuf,
+    parsed: Mutex<Parsed>,
+}
+
+#[derive(Default)]
+struct Parsed {
+    bytes: u64,
+    events: Vec<AuditEvent>,
+}
+
+impl AuditLog {
+    pub fn new(path: PathBuf) -> Self {
+        let parsed = Mutex::default();
+        Self { path, parsed }
     }
-    Ok(events)
+
+    /// The requests so far that are `wanted`.
+    pub fn read(&self, wanted: impl Fn(&AuditEvent) -> bool) -> Result<Vec<AuditEvent>> {
+        let mut parsed = self.parsed.lock();
+        let mut log = File::open(&self.path)?;
+        log.seek(SeekFrom::Start(parsed.bytes))?;
+        let added = io::read_to_string(log)?;
+        // The last line may be half written.
+        for line in added.split_inclusive('\n').filter(|it| it.ends_with('\n')) {
+            parsed.events.extend(parse(line)?);
+            parsed.bytes += line.len() as u64;
+        }
+        let events = parsed.events.iter().filter(|it| wanted(it));
+        Ok(events.cloned().collect())
+    }
+}
+
+fn parse(line: &str) -> Result<Option<AuditEvent>> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let entry: Value = serde_json::from_str(line)?;
+    // A watch is logged at its start and at its end.
+    if entry["verb"] == "watch" && entry["stage"] != "ResponseStarted" {
+        return Ok(None);
+    }
+    let object = &entry["objectRef"];
+    Ok(Some(AuditEvent {
+        user: text(&entry["user"]["username"]),
+        user_agent: text(&entry["userAgent"]),
+        verb: text(&entry["verb"]),
+        group: text(&object["apiGroup"]),
+        resource: text(&object["resource"]),
+        subresource: text(&object["subresource"]),
+        namespace: text(&object["namespace"]),
+        name: text(&object["name"]),
+        uri: text(&entry["requestURI"]),
+        code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
+        time: text(&entry["requestReceivedTimestamp"]).parse()?,
+    }))
 }

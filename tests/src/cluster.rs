@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::Api,
-    audit::{self, AuditEvent},
+    audit::{AuditEvent, AuditLog},
     control_plane::{Infrastructure, Tokens},
     controller::CONTROLLER_NAMESPACE,
     credentials::FEDHPA_USER,
@@ -83,6 +83,7 @@ pub struct Cluster(Arc<Parts>);
 struct Parts {
     name: String,
     api: Api,
+    audit: AuditLog,
     tokens: Tokens,
     account: OnceLock<Account>,
     admin_kubeconfig: PathBuf,
@@ -127,6 +128,7 @@ impl Cluster {
         };
         let kubelet_log = File::create(supervisor.dir().join(format!("{name}-kubelet.log")))?;
         let cluster = Self(Arc::new(Parts {
+            audit: AuditLog::new(infrastructure.audit_log(&name)),
             name,
             kubelet: SimulatedKubelet::start(&api, kubelet_log),
             api,
@@ -210,7 +212,14 @@ impl Cluster {
 
     /// Every request so far by the `fedhpa` user, by `fedhpa join`'s accounts and by minted credentials.
     pub fn audit(&self) -> Result<Vec<AuditEvent>> {
-        audit::read(&self.0.infrastructure.audit_log(self.name()))
+        self.audit_where(|_| true)
+    }
+
+    pub(crate) fn audit_where(
+        &self,
+        wanted: impl Fn(&AuditEvent) -> bool,
+    ) -> Result<Vec<AuditEvent>> {
+        self.0.audit.read(wanted)
     }
 
     pub(crate) fn api(&self) -> &Api {

@@ -40,9 +40,7 @@ impl Namespace {
 
     /// The part of [`Cluster::audit`] that names this namespace.
     pub fn audit(&self) -> Result<Vec<AuditEvent>> {
-        let mut events = self.cluster.audit()?;
-        events.retain(|event| event.namespace == self.name);
-        Ok(events)
+        self.cluster.audit_where(|it| it.namespace == self.name)
     }
 
     /// Server-side apply, forced. A namespace in the object wins over this one.
@@ -87,10 +85,13 @@ impl Namespace {
         api.delete(&path).await
     }
 
-    /// [`delete_all`](Self::delete_all) in the background, for a destructor.
-    pub fn discard_all(&self, kind: &'static str) {
-        let namespace = self.clone();
-        runtime::spawn(async move { namespace.delete_all(kind).await }).detach();
+    /// [`delete_all`](Self::delete_all) in the background, for a destructor. It leaves out a kind
+    /// that the tests have not found in this cluster.
+    pub fn discard_all(&self, kind: &str) {
+        let api = self.cluster.api().clone();
+        if let Some(path) = api.known_collection(None, kind, &self.name) {
+            runtime::spawn(async move { api.delete(&path).await }).detach();
+        }
     }
 
     /// The desired replicas of any kind with a `scale` subresource.

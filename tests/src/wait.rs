@@ -7,7 +7,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 /// Generous, since only a failing test waits it out.
 const DEFAULT_DEADLINE: Deadline = Deadline(Duration::from_secs(90));
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A quarter of the tests' sync period. Faster polling takes the CPU from the clusters under test.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Polls `condition` until it passes, for up to 90 s.
 pub async fn eventually<T, F>(description: &str, condition: impl FnMut() -> F) -> Result<T>

@@ -231,7 +231,11 @@ impl Shop {
 /// An autoscaler that outlived its test would keep the shared clusters busy.
 impl Drop for Shop {
     fn drop(&mut self) {
+        self.fleet.host().discard_all("ScaledObject");
         self.fleet.host().discard_all("FederatedHPA");
+        for member in self.fleet.members() {
+            member.discard_all("HorizontalPodAutoscaler");
+        }
     }
 }
 
