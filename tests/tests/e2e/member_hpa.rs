@@ -167,8 +167,10 @@ async fn the_hpas_follow_the_spec_and_go_with_it() -> TestResult {
     .await?;
     is_at_rest(&shop).await?;
 
-    let tampered = json!({"spec": {"behavior": {"scaleDown": {"selectPolicy": "Max"}}}});
+    // The HPA may act on the edit before fedhpa reverts it, so the edit must not move replicas.
+    let tampered = json!({"spec": {"behavior": {"scaleUp": {"selectPolicy": "Disabled"}}}});
     eu.patch(HPA, "fedhpa-shop", &tampered).await?;
+    has("/spec/behavior/scaleUp/selectPolicy", json!("Max")).await?;
     has("/spec/behavior/scaleDown/selectPolicy", json!("Disabled")).await?;
     eu.delete(HPA, "fedhpa-shop").await?;
     shop.has_hpas(["fedhpa-shop"; 3]).await?;
