@@ -20,7 +20,7 @@ for argument in "$@"; do
 done
 cargo build --workspace --all-targets --locked "${profile[@]}"
 wait "$tools"
-# Most tests wait for clusters rather than compute.
+# A test mostly waits for its clusters, so it takes several at once to keep the cores busy.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-6}
 # Dozens of Go servers run at once, and with several threads each they waste CPU on waking them.
 export GOMAXPROCS=${GOMAXPROCS:-1}

@@ -153,7 +153,7 @@ fn a_scale_up_of_the_hpa_that_lands_after_fedhpas_is_corrected_and_is_no_rival()
     fleet.run(60);
     for load in [300, 500, 700, 900] {
         let raised = raise_first_member(&mut fleet, load);
-        fleet.members[0].scale(raised - 1, "kube-controller-manager");
+        fleet.members[0].scale(raised - 1, HPA_CONTROLLER);
         assert_eq!(fleet.run(2).replicas()[0], raised, "at {load}");
         assert_eq!(fleet.run(60).reason("Ready"), "AutoscalerReady");
     }

@@ -12,6 +12,7 @@ mod traffic;
 pub use cluster::{Cluster, HpaAccess, Link, NEVER, Pods, Replies, Writes, is_ready};
 pub use controller::{Controller, Evaluation, RETRIES, Step, Surroundings, Unlimited};
 pub use fleet::Fleet;
+pub use hpa::HPA_CONTROLLER;
 pub use snapshot::*;
 pub use spec::*;
 pub use store::{Histories, Saves, Store};
