@@ -173,6 +173,11 @@ pub struct ObservedTarget {
 }
 
 impl ObservedTarget {
+    /// Whether the scheduler or the API server refuses some of the workload's pods.
+    pub(crate) fn turns_pods_away(&self) -> bool {
+        self.pods.unschedulable > 0 || self.replica_failure.is_some()
+    }
+
     /// Describes a workload whose scale has no selector to an autoscaler that needs no pods. fedhpa
     /// cannot see those pods, so it takes each replica for a Ready one.
     pub fn without_pods(self) -> Self {

@@ -81,10 +81,13 @@ fn a_fall_under_follow_load_removes_replicas_that_are_not_ready_first() {
 
 #[test]
 fn a_fall_never_removes_a_ready_pod_in_favour_of_one_that_is_not() {
-    let mut fleet = Fleet::new(total_of(8, strategy("Weighted")), &[2, 2]);
-    fleet.members[1].startup = NEVER;
-    fleet.run(1).edit(total_of(6, json!({})));
-    assert_eq!(fleet.run(100).replicas(), [4, 2]);
+    // After one second, b's new pods may still be about to start, so b keeps its share.
+    for (seconds_since_rise, replicas) in [(1, [4, 3]), (SYNC_PERIOD, [4, 2])] {
+        let mut fleet = Fleet::new(total_of(8, strategy("Weighted")), &[2, 2]);
+        fleet.members[1].startup = NEVER;
+        fleet.run(seconds_since_rise).edit(total_of(6, json!({})));
+        assert_eq!(fleet.run(100).replicas(), replicas);
+    }
 }
 
 #[test]

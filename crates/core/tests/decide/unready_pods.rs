@@ -217,8 +217,46 @@ fn a_value_above_its_target_never_shrinks_the_total() {
 #[test]
 fn a_member_that_was_taken_for_late_gets_its_share_once_its_pods_are_ready() {
     let mut fleet = Fleet::new(total_of(10, strategy("Weighted")), &[5, 2]);
-    (fleet.members[1].startup, fleet.members[1].write_delay) = (12, 4);
-    fleet.run(14).edit(total_of(8, json!({})));
+    (fleet.members[1].startup, fleet.members[1].write_delay) = (22, 4);
+    fleet.run(24).edit(total_of(8, json!({})));
+    assert_eq!(fleet.run(0).status().clusters[1].reason, "PodsNotReady");
     assert_eq!(fleet.run(60).replicas(), [4, 4]);
     assert!(fleet.condition("Ready").holds());
+}
+
+/// The Ready pods took no measurable time to start, and `limit` keeps b's new pods from starting.
+fn split_after_a_fall(seconds_since_rise: Seconds, limit: fn(&mut Cluster)) -> Vec<i32> {
+    let mut fleet = Fleet::new(total_of(10, strategy("Weighted")), &[5, 2]);
+    limit(&mut fleet.members[1]);
+    fleet.run(seconds_since_rise).edit(total_of(8, json!({})));
+    fleet.run(0).replicas()
+}
+
+#[test]
+fn a_new_replica_is_not_late_within_half_a_sync_period_unless_it_is_refused() {
+    let on_their_way: [fn(&mut Cluster); 3] = [
+        |it| it.startup = NEVER,
+        |it| it.schedules = false,
+        |it| (it.quota, it.reports_quota) = (2, false),
+    ];
+    for limit in on_their_way {
+        assert_eq!(split_after_a_fall(0, limit), [5, 4]);
+        assert_eq!(split_after_a_fall(7, limit), [5, 4]);
+        assert_eq!(split_after_a_fall(8, limit), [5, 3]);
+    }
+    assert_eq!(split_after_a_fall(0, |it| it.capacity = 2), [5, 3]);
+    assert_eq!(split_after_a_fall(0, |it| it.quota = 2), [5, 3]);
+}
+
+#[test]
+fn a_trigger_that_swings_faster_than_pods_start_caps_no_member() {
+    let spec = json!({"minReplicas": 0, "maxReplicas": 12, "triggers": [etcd("1", "0")]});
+    let mut fleet = Fleet::new(at_once(spec), &[0, 0, 0]);
+    fleet.members[1].startup = 3;
+    for value in [1, 3, 11, 2, 11, 3, 6, 4, 9, 11, 6] {
+        fleet.put(value.into());
+        assert!(fleet.run(1).sum() >= value);
+        assert_ne!(fleet.status().clusters[1].reason, "PodsNotReady");
+    }
+    assert_eq!(fleet.run(5).ready(), [2, 2, 2]);
 }

@@ -20,7 +20,7 @@ pub(super) fn track(policy: &Policy, member: &mut Member, runs_pods: bool, timer
     let (name, record) = (Some(member.name), &mut member.record);
     let scheduled = (observed.pods.placed).saturating_sub(observed.pods.awaiting_scheduler);
     let runs = scheduled.clamp(0, replicas);
-    let turned_away = observed.pods.unschedulable > 0 || observed.replica_failure.is_some();
+    let turned_away = observed.turns_pods_away();
     // Not every kind reports that its pods are refused, so pods that are not created also count as
     // lack of room. They count only if all existing pods are Ready, because a StatefulSet waits for
     // one pod to become Ready before it creates the next.

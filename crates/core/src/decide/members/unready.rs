@@ -127,13 +127,19 @@ impl Unready {
 }
 
 impl Member<'_> {
-    /// Counts the member's new replicas that are still not Ready after 1.5 times the startup time.
-    /// The margin is needed because the startup time may be a median, which half of all healthy
-    /// pods exceed a little.
-    pub fn late_starters(&self, now: Timestamp) -> i32 {
+    /// Counts the member's new replicas that are still not Ready after the startup time and a
+    /// margin.
+    pub fn late_starters(&self, policy: &Policy, now: Timestamp) -> i32 {
+        // The startup time may be a median, which half of all healthy pods exceed a little.
+        let mut margin = self.startup_time / 2;
+        // The startup time leaves out the time to create and schedule a pod, and Kubernetes' whole
+        // seconds can round it to 0. A member that turns pods away needs no time for those steps.
+        if !self.observed.is_some_and(|it| it.turns_pods_away()) {
+            margin = margin.max(policy.settings.sync_period / 2);
+        }
         let unready = &self.record.unready;
         let late = unready.older_than(
-            self.startup_time.saturating_add(self.startup_time / 2),
+            self.startup_time.saturating_add(margin),
             &mut Timers::at(now),
         );
         late.min(unready.count() - unready.lost)

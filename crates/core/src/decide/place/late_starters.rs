@@ -6,12 +6,18 @@ use jiff::Timestamp;
 use crate::{
     decide::members::{FleetState, sum},
     decision::MemberReason,
+    policy::Policy,
     state::{Cap, NoRoomCause},
 };
 
 /// Caps a member with late pods as if it had no room. Otherwise the next evaluation would give it
 /// those replicas again.
-pub(super) fn cap(fleet: &mut FleetState, (total, fall): (i32, i32), now: Timestamp) {
+pub(super) fn cap(
+    policy: &Policy,
+    fleet: &mut FleetState,
+    (total, fall): (i32, i32),
+    now: Timestamp,
+) {
     let desired = sum(fleet.active().map(|member| member.record.desired)) - fleet.discounted();
     let in_move = desired > total.saturating_add(fall);
     if fall == 0 || in_move {
@@ -20,7 +26,7 @@ pub(super) fn cap(fleet: &mut FleetState, (total, fall): (i32, i32), now: Timest
     let active = fleet.active();
     let mut ready_to_lose = sum(active.map(|it| (it.ready() - it.record.ideal_share).max(0)));
     for member in fleet.members.iter_mut().filter(|it| it.is_active()) {
-        let on_time = (member.replicas() - member.late_starters(now)).max(member.rule.min);
+        let on_time = (member.replicas() - member.late_starters(policy, now)).max(member.rule.min);
         let dropped = (member.record.ideal_share - on_time).min(ready_to_lose);
         // A member whose ideal share is above its replicas is receiving a move. It needs no cap,
         // because a move removes no Ready pod before its replacement is Ready.

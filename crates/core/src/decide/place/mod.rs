@@ -106,7 +106,7 @@ pub(crate) fn place(
     let above_max = total >= request.max && counted > request.max;
     let may_shrink = !fleet.partial || (above_max && !fleet.any_blind());
     if request.fall > 0 && may_shrink && !policy.follows_load() && !policy.duplicated() {
-        late_starters::cap(fleet, (total, request.fall), timers.now);
+        late_starters::cap(policy, fleet, (total, request.fall), timers.now);
         members = constraints::of(policy, fleet);
     }
 
