@@ -133,8 +133,6 @@ async fn a_queue_counts_once_is_added_up_or_is_read_on_the_host() -> TestResult 
     shop.settles_on([3, 3, 3]).await?;
 
     for (aggregation, each) in [("Sum", 9), ("Host", 2), ("Max", 3)] {
-        // A falling total would remove the pods that are late first, and so divide unevenly.
-        shop.has_ready_pods(shop.replicas().await?).await?;
         spec["metrics"][0]["aggregation"] = aggregation.into();
         shop.autoscale(spec.clone()).await?;
         shop.shows("/desiredReplicas", each * 3).await?;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     signs::Trouble,
-    support::{Shop, on_cpu, on_queue, shared, with},
+    support::{Shop, measured_startup, on_cpu, on_queue, shared, weighted, with},
 };
 
 #[tokio::test]
@@ -15,11 +15,8 @@ async fn a_move_whose_pods_never_start_takes_nothing_away() -> TestResult {
     let [us, ap] = ["us", "ap"].map(|name| shop.fleet.member(name).kubelet());
     us.hold_pods();
     ap.hold_pods();
-    shop.autoscale(with(
-        on_cpu(),
-        json!({"placement": {"strategy": "Weighted"}}),
-    ))
-    .await?;
+    shop.autoscale(with(with(on_cpu(), weighted()), measured_startup()))
+        .await?;
     shop.reports("Placed", "MoveStalled", &["us: ", "ap: "])
         .await?;
     assert_eq!(shop.replicas().await?, [9, 3, 3]);

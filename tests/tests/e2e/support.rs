@@ -67,6 +67,11 @@ pub fn weighted() -> Value {
     json!({"placement": {"strategy": "Weighted"}})
 }
 
+/// Lets fedhpa measure the startup time, for a test in which new pods must be found late.
+pub fn measured_startup() -> Value {
+    json!({"startupTime": null})
+}
+
 /// The `scaleTargetRef` of a spec, for the kinds of `apps/v1`.
 pub fn aimed_at(kind: &str, name: &str) -> Value {
     json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": kind, "name": name}})
@@ -119,14 +124,17 @@ impl Shop {
         }
     }
 
-    /// Applies the autoscaler. Its target and a `maxReplicas` of 100 are filled in.
+    /// Applies the autoscaler. Its target, a `maxReplicas` of 100 and a `startupTime` of an hour
+    /// are filled in. The sandbox's pods start in no measurable time, so on a busy machine fedhpa
+    /// would otherwise find some late and place their replicas elsewhere.
     pub async fn autoscale(&self, spec: Value) -> Result<()> {
         self.autoscale_as("shop", spec).await
     }
 
     /// Applies another autoscaler, by default for the Deployment of the same name.
     pub async fn autoscale_as(&self, name: &str, spec: Value) -> Result<()> {
-        let defaults = with(aimed_at("Deployment", name), json!({"maxReplicas": 100}));
+        let defaults = json!({"maxReplicas": 100, "startupTime": "1h"});
+        let defaults = with(aimed_at("Deployment", name), defaults);
         let autoscaler = json!({
             "apiVersion": "autoscaling.fedhpa.io/v1alpha1",
             "kind": "FederatedHPA",

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use crate::{
     cli::prints,
     signs::Trouble,
-    support::{PERIOD, Shop, aimed_at, eu_first, on_cpu, on_queue, shared, weighted, with},
+    support::{
+        PERIOD, Shop, aimed_at, eu_first, measured_startup, on_cpu, on_queue, shared, weighted,
+        with,
+    },
 };
 
 #[tokio::test]
@@ -71,9 +74,7 @@ async fn what_a_quota_refuses_a_stateful_set_spills_over() -> TestResult {
     fleet.member("eu").set_pod_quota("budget", 3).await?;
     let shop = Shop { fleet };
     shop.set_queue(50);
-    let mut spec = with(on_queue(), aimed_at("StatefulSet", "shop"));
-    // On a busy machine the new pods in us would otherwise be made up for in ap.
-    spec["startupTime"] = "1h".into();
+    let spec = with(on_queue(), aimed_at("StatefulSet", "shop"));
     shop.autoscale(with(spec, eu_first())).await?;
 
     shop.lists("eu", ("Seen", "PodsNotCreated"), "capped at 3")
@@ -114,8 +115,8 @@ async fn a_rollout_that_is_broken_everywhere_makes_no_member_grow() -> TestResul
     }
     shop.has_ready_pods([3, 3, 3]).await?;
     shop.set_queue(120);
-    shop.autoscale(with(on_queue(), json!({"placement": {"spillAfter": "1s"}})))
-        .await?;
+    let spec = with(on_queue(), json!({"placement": {"spillAfter": "1s"}}));
+    shop.autoscale(with(spec, measured_startup())).await?;
     shop.is_not_ready("PodsNotReady", &["ap: ", "eu: ", "us: "])
         .await?;
     shop.stays([4, 4, 4]).await?;
@@ -129,7 +130,8 @@ async fn a_fall_removes_the_pending_replicas_first() -> TestResult {
     let shop = Shop::open_on(fleet.only(&["eu", "us"]), &[5, 2], &[0, 0]).await?;
     shop.fleet.member("us").kubelet().set_room(2);
     shop.set_queue(100);
-    shop.autoscale(with(on_queue(), weighted())).await?;
+    shop.autoscale(with(with(on_queue(), weighted()), measured_startup()))
+        .await?;
     shop.reaches([5, 5]).await?;
     shop.lists("us", ("Seen", "Unschedulable"), "").await?;
 
