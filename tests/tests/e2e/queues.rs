@@ -68,7 +68,8 @@ async fn a_list_wakes_the_fleet_through_a_rotated_secret_a_fallback_and_back_to_
     .await?;
     tells(&shop, "Ready", "ScaledObjectReady", &[]).await?;
     push(&redis, "jobs", 28).await?;
-    shop.reaches([2, 2, 2]).await?;
+    // The fall to the fallback would remove late pods first, and so divide unevenly.
+    shop.has_ready_pods([2, 2, 2]).await?;
 
     redis
         .run("ACL SETUSER scaler resetpass >rotated\nCLIENT KILL USER scaler")
